@@ -47,29 +47,30 @@ A2C_CHEETAH = (
 )
 LINGERING = "--noise-theta 0.15 --noise-std 0.5"
 DDPG_CAR = f"{LINGERING} --gamma 0.99 --actor-lr 5e-4"
-DDPG_LANDER = (
-    "--hidden-size 128 --update-every 3 --warmup-steps 2000 --gamma 0.99 --tau 0.03"
-    " --actor-lr 1e-3 --critic-lr 2e-3"
+LANDER = (
+    "--warmup-steps 10000 --batch-size 512 --update-every 3 --noise-theta 0.1 --noise-std 0.15"
+    " --actor-lr 1e-3"
 )
+DDPG_LANDER = f"{LANDER} --gamma 0.99 --tau 0.003"
 DDPG_CHEETAH = (
     "--hidden-size 128 --batch-size 256 --warmup-steps 5000 --tau 0.02 --noise-std 0.2"
     " --actor-lr 1e-3 --critic-lr 2e-3"
 )
-TD3_LANDER = (
-    "--hidden-size 128 --warmup-steps 2000 --gamma 0.99 --tau 0.05 --actor-lr 1e-3 --critic-lr 2e-3"
-)
+TD3_LANDER = f"{LANDER} --gamma 0.995 --tau 0.015 --smoothing-std 0.1"
 SAC_LANDER = (
-    "--hidden-size 128 --gamma 0.99 --tau 0.1 --target-entropy -0.5"
-    " --actor-lr 1e-3 --critic-lr 2e-3"
+    "--warmup-steps 2000 --batch-size 256 --gamma 0.995 --tau 0.008 --alpha 1"
+    " --target-entropy -0.5 --actor-lr 5e-4"
 )
 PPO_LANDER = "--num-envs 16 --num-steps 64 --gamma 0.999"
 PPO_HOPPER = (
-    "--num-envs 16 --num-steps 128 --epochs 10 --minibatches 4 --entropy-coef 0"
-    " --actor-lr 1e-3 --critic-lr 2e-3"
+    "--num-envs 16 --num-steps 256 --epochs 10 --minibatches 4 --gamma 0.995"
+    " --entropy-coef 0.003 --actor-lr 4e-4 --critic-lr 2e-3"
 )
 TASKS = [
     Task("one_step_ac.py --env CartPole-v1", 475, 10),
-    Task("one_step_ac.py --env Acrobot-v1 --total-timesteps 1.5e5", -100, 1),
+    Task("one_step_ac.py --env Acrobot-v1 --total-timesteps 1.5e5", -100),
+    Task("one_step_ac.py --env Acrobot-v1 --total-timesteps 3e5", -100),
+    Task("one_step_ac.py --env Acrobot-v1 --total-timesteps 1.5e5 --entropy-coef 0", -100),
     Task("one_step_ac.py --env InvertedPendulum-v5", 950),
     Task(f"{A2C} CartPole-v1", 475, 20),
     Task(f"{A2C} Acrobot-v1 --total-timesteps 5e5 {MANY}", -100, 5),
@@ -89,15 +90,15 @@ TASKS = [
     Task(f"{DDPG} MountainCarContinuous-v0", 93),
     Task(f"{DDPG} MountainCarContinuous-v0 {LINGERING}", 90, 5),
     Task(f"{DDPG} MountainCarContinuous-v0 --total-timesteps 3e4 {DDPG_CAR}", 93),
-    Task(f"{DDPG} LunarLanderContinuous-v3 --total-timesteps 2.4e5 {DDPG_LANDER}", 230),
+    Task(f"{DDPG} LunarLanderContinuous-v3 --total-timesteps 3e5 {DDPG_LANDER}", 230),
     Task(f"{DDPG} HalfCheetah-v5 --total-timesteps 1.3e5 {DDPG_CHEETAH}", 4800),
     Task(f"{PPO} CartPole-v1", 475, 10),
     Task(f"{PPO} LunarLander-v3 --total-timesteps 6e5 {PPO_LANDER}", 242),
-    Task(f"{PPO} Hopper-v5 --total-timesteps 5e5 {PPO_HOPPER}", 2410),
+    Task(f"{PPO} Hopper-v5 --total-timesteps 1e6 {PPO_HOPPER}", 2410),
     Task(f"{TD3} Pendulum-v1 {MANY}", -200, 10),
-    Task(f"{TD3} LunarLanderContinuous-v3 --total-timesteps 1.6e5 {TD3_LANDER}", 207),
+    Task(f"{TD3} LunarLanderContinuous-v3 --total-timesteps 3e5 {TD3_LANDER}", 207),
     Task(f"{SAC} Pendulum-v1 {MANY}", -200, 10),
-    Task(f"{SAC} LunarLanderContinuous-v3 --total-timesteps 1.4e5 {SAC_LANDER}", 260),
+    Task(f"{SAC} LunarLanderContinuous-v3 --total-timesteps 3e5 {SAC_LANDER}", 260),
 ]
 
 
