@@ -46,7 +46,7 @@ Eq. 9  V(s) = b + k g(s)
 Try:
     python one_step_ac.py --env CartPole-v1      # ends at or near "evaluation: 500.00"
     python one_step_ac.py --shared-backbone      # one network with two heads
-    python one_step_ac.py --entropy-coef 0       # no bonus: watch the entropy column
+    python one_step_ac.py --entropy-coef 0       # no bonus: better on Acrobot-v1's rare rewards
 
 Departures from Sutton & Barto 2018 (Reinforcement Learning: An Introduction, 2nd edition):
 - The book takes plain gradient steps. Adam's adapt to each weight, which networks need.
