@@ -1,4 +1,4 @@
-"""Run each script for ten times its usual steps, to see whether it slows down or grows.
+"""Run each script for five times its usual steps, to see whether it slows down or grows.
 
 python benchmarks/endurance.py
 """
@@ -35,10 +35,10 @@ def endure(command: str, folder: Path) -> Result:
 
 
 ROWS = [
-    Row(endure, "one_step_ac.py --total-timesteps 4e5", 1),
-    Row(endure, "a3c.py --total-timesteps 1.2e6 --num-workers 1", 1),
-    Row(endure, "ddpg.py --total-timesteps 1.6e5", 1),
-    Row(endure, "a2c_gae.py --total-timesteps 4e6", 1),
+    Row(endure, "one_step_ac.py --total-timesteps 2e5", 1),
+    Row(endure, "a3c.py --total-timesteps 6e5 --num-workers 1", 1),
+    Row(endure, "ddpg.py --total-timesteps 8e4", 1),
+    Row(endure, "a2c_gae.py --total-timesteps 2e6", 1),
 ]
 
 

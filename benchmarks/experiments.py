@@ -87,6 +87,7 @@ TARGETS = {
     "hard": f"{SHORT_DDPG} --tau 1 --target-every 20",
     "none": f"{SHORT_DDPG} --tau 1",
 }
+LOOKAHEADS = sweep(SHORT_DDPG, "--num-steps", [1, 3, 10])
 GRADIENTS = Row(noise, "benchmarks/gradient_noise.py a2c_gae.py --total-timesteps 1e4")
 BY_EPISODES = {
     "REINFORCE, no baseline": f"{REINFORCE} --no-baseline",
@@ -138,6 +139,7 @@ EXPERIMENTS = [
     Experiment("rates", [Panel("CartPole-v1", CRITIC_RATES)]),
     Experiment("workers", [Panel("CartPole-v1", WORKERS, x) for x in ("steps", "seconds")]),
     Experiment("targets", [Panel("Pendulum-v1", TARGETS, window=3)]),
+    Experiment("n-step", [Panel("Pendulum-v1", LOOKAHEADS, window=3)]),
     Experiment("tricks", TRICKS),
     Experiment("bugs", [Panel("Pendulum-v1", BUGS, window=32)]),
     Experiment("lag", LAGS),

@@ -7,6 +7,7 @@ import json
 import os
 import platform
 import re
+import shlex
 import shutil
 import statistics
 import subprocess
@@ -66,7 +67,7 @@ class Row(NamedTuple):
 
 
 def split(command: str) -> tuple[list[str], str, list[str]]:
-    words = command.split()
+    words = shlex.split(command)
     last = max(i for i, word in enumerate(words) if word.endswith(".py"))
     return words[:last], words[last], words[last + 1 :]
 
@@ -116,7 +117,7 @@ def running(command: str, folder: Path) -> Iterator[subprocess.Popen]:
     """Start a run on one thread, and see that it is over when the block is."""
     shutil.rmtree(folder, ignore_errors=True)  # what an interrupted attempt left
     folder.parent.mkdir(parents=True, exist_ok=True)
-    words = [sys.executable, *command.split(), "--run-dir", str(folder.resolve())]
+    words = [sys.executable, *shlex.split(command), "--run-dir", str(folder.resolve())]
     with open(f"{folder}.log", "w") as log:
         threads = os.environ | {"OMP_NUM_THREADS": "1"}
         process = subprocess.Popen(words, cwd=ROOT, env=threads, stdout=log, stderr=log)
@@ -192,7 +193,7 @@ def run_all(groups: list[list[Row]], args: argparse.Namespace, draw: bool = Fals
     todo: dict[str, list[tuple[Row, int]]] = {}  # commands that mean the same share one run
     for rows in groups:
         for seed in range(FIRST_SEED, FIRST_SEED + min(rows[0].seeds, args.seeds)):
-            for row in rows:
+            for row in (row for row in rows if seed < FIRST_SEED + row.seeds):
                 key = row.key(seed)
                 if key in stored and (not draw or (args.work_dir / key / LAST_FILE).exists()):
                     record(args.results, row, seed, stored[key])

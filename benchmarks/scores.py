@@ -75,6 +75,8 @@ ZOO: dict[str, dict[str, tuple[float, str]]] = {
 MANY = "--eval-episodes 100"
 MUJOCO, TWINS = ["HalfCheetah-v5", "Hopper-v5"], ["td3", "sac"]
 LINGERING = "--noise-theta 0.15 --noise-std 0.5"
+LONGER = """--env-kwargs '{"max_episode_steps": 10000}'"""
+LAKE, THREE = "--total-timesteps 5e5 --eval-episodes 1000", "--total-timesteps 1e5 --num-steps 3"
 DEFAULTS = [
     Task("one_step_ac", "CartPole-v1", seeds=10),
     Task("a2c_gae", "CartPole-v1", seeds=20),
@@ -86,17 +88,21 @@ DEFAULTS = [
 ]
 OTHERS = [
     Task("one_step_ac", "Acrobot-v1", "--total-timesteps 6e4"),
+    Task("one_step_ac", "Acrobot-v1", LONGER),
     Task("one_step_ac", "InvertedPendulum-v5"),
     Task("a2c_gae", "CartPole-v1", "--total-timesteps 6e4", 10),
     Task("a2c_gae", "Acrobot-v1", f"--total-timesteps 5e5 {MANY}"),
+    Task("a2c_gae", "Acrobot-v1", f"--total-timesteps 5e5 {MANY} {LONGER}"),
     Task("a2c_gae", "Pendulum-v1", MANY),
-    Task("a2c_gae", "FrozenLake-v1", "--total-timesteps 5e5 --eval-episodes 1000"),
+    Task("a2c_gae", "FrozenLake-v1", LAKE),
+    Task("a2c_gae", "FrozenLake-v1", f"{LAKE} --entropy-coef 0.01"),
     *(Task("a2c_gae", env, "--total-timesteps 1e6") for env in ["LunarLander-v3", *MUJOCO]),
     Task("a3c", "Acrobot-v1", "--total-timesteps 3e5 --num-workers 2"),
     Task("a3c", "InvertedPendulum-v5", "--num-workers 2"),
     Task("ddpg", "MountainCarContinuous-v0"),
     Task("ddpg", "MountainCarContinuous-v0", f"--total-timesteps 3e4 {LINGERING}", 5),
-    Task("ddpg", "LunarLanderContinuous-v3", "--total-timesteps 1e5 --num-steps 3"),
+    Task("ddpg", "LunarLanderContinuous-v3", THREE),
+    Task("ddpg", "LunarLanderContinuous-v3", f"{THREE} --tau 0.02 --noise-std 0.2"),
     Task("ddpg", "HalfCheetah-v5", "--total-timesteps 3e5 --num-steps 3"),
     *(Task("ppo", env, "--total-timesteps 1e6") for env in ["LunarLander-v3", *MUJOCO]),
     *(Task(script, "LunarLanderContinuous-v3", "--total-timesteps 1e5") for script in TWINS),

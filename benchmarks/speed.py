@@ -16,6 +16,7 @@ from runner import Result, Row, finished, output_of, read_table, running, spread
 
 # What counts as solved: so many training episodes in a row, with at least this mean return.
 SOLVED = {"CartPole-v1": (100, 475), "Pendulum-v1": (10, -200)}
+SOLVED["LunarLanderContinuous-v3"] = (20, 200)
 
 
 def solved_at(folder: Path, window: int, goal: float) -> Result | None:
@@ -76,7 +77,7 @@ class Race(NamedTuple):
 
     def rows(self) -> list[Row]:
         rows = [self.ours, *self.peers.values()]
-        return [row._replace(seeds=self.ours.seeds, timed=True) for row in rows]
+        return [row._replace(seeds=min(row.seeds, self.ours.seeds), timed=True) for row in rows]
 
 
 def to_solved(command: str, modes: list[str], seeds: int = 5) -> Race:
@@ -96,6 +97,7 @@ def same_work(command: str, steps: int, seeds: int = 5, limit: str = "", flags: 
 
 SB3 = "benchmarks/sb3_peer.py"
 MODES = {"zoo": "SB3 at the Zoo's settings", "ours": "SB3 at the script's settings"}
+LANDER = "variants/td3.py --env LunarLanderContinuous-v3 --total-timesteps"
 SHORT = "--total-timesteps 6000 --log-every 500"
 A3C = "a3c.py --eval-episodes 1 --num-workers"
 TWO_WORKERS = f"{A3C} 2 --total-timesteps 60000 --log-every 4000"
@@ -108,6 +110,11 @@ RACES = [
     to_solved("variants/ppo.py --env CartPole-v1", ["zoo"], 3),
     to_solved("variants/td3.py --env Pendulum-v1", ["zoo"], 3),
     to_solved("variants/sac.py --env Pendulum-v1", ["zoo"], 3),
+    Race(
+        f"{LANDER} 1e5",
+        Row(solve, f"{LANDER} 1e5", 3),
+        {f"{MODES['zoo']}, on one seed": Row(solve, f"{SB3} zoo {LANDER} 3e5", 1)},
+    ),
     same_work("a2c_gae.py --env CartPole-v1", 80_000),
     same_work("a2c_gae.py --env HalfCheetah-v5", 20_480, 5, "physics"),
     same_work("ddpg.py --hidden-size 64", 2000),
@@ -159,11 +166,13 @@ def tables(races: list[Race], results: list[Result]) -> dict[str, str]:
     solves, rates = [], []
     for race in races:
         first, *others = (row.runs(results) for row in race.rows())
-        for label, second in zip(race.peers, others, strict=True):
+        for (label, row), second in zip(race.peers.items(), others, strict=True):
             shared = {run["seed"] for run in first} & {run["seed"] for run in second}
             ours, peer = ([r for r in side if r["seed"] in shared] for side in (first, second))
             if not shared:
                 continue
+            if row.seeds < race.ours.seeds:  # a peer too slow to run on every seed
+                ours = first
             names, seeds = [f"`{race.name}`", label], runner.seeds_of(ours + peer)
             if race.ours.measure is solve:
                 a, b = times(ours, True), times(peer, True)

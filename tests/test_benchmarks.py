@@ -187,6 +187,16 @@ def test_an_unsolved_seed_is_infinitely_slow_and_an_unpaired_one_is_left_out():
     assert speed.tables([race], results)["solve"].endswith(row)
 
 
+def test_a_slow_peer_runs_on_one_seed_beside_all_of_ours(edit, measure):
+    ours, peer = Row(measure, "a2c_gae.py", 3), Row(measure, "a2c_gae.py --rate 1", 1)
+    race = speed.Race("race", ours, {"peer": peer})
+    pytest.importorskip("tqdm")
+    runner.run_all([race.rows()], runner.parse_args("", ["--results", "r.jsonl"]))
+    assert [call.split()[-1] for call in measure.calls] == ["201", "201", "202", "203"]
+    results = stored(ours, [{"rate": rate} for rate in (10, 40, 60)]) + stored(peer, [{"rate": 8}])
+    assert "| 40 (10 to 60) | 8 (8 to 8) | **5.00** |" in speed.tables([race], results)["rate"]
+
+
 @pytest.mark.parametrize(
     "script, last, cells",
     [
