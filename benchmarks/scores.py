@@ -88,11 +88,11 @@ DEFAULTS = [
 ]
 OTHERS = [
     Task("one_step_ac", "Acrobot-v1", "--total-timesteps 6e4"),
-    Task("one_step_ac", "Acrobot-v1", LONGER),
+    Task("one_step_ac", "Acrobot-v1", f"{LONGER} --entropy-coef 0.005"),
     Task("one_step_ac", "InvertedPendulum-v5"),
     Task("a2c_gae", "CartPole-v1", "--total-timesteps 6e4", 10),
     Task("a2c_gae", "Acrobot-v1", f"--total-timesteps 5e5 {MANY}"),
-    Task("a2c_gae", "Acrobot-v1", f"--total-timesteps 5e5 {MANY} {LONGER}"),
+    Task("a2c_gae", "Acrobot-v1", f"--total-timesteps 5e5 {LONGER} --entropy-coef 0.02"),
     Task("a2c_gae", "Pendulum-v1", MANY),
     Task("a2c_gae", "FrozenLake-v1", LAKE),
     Task("a2c_gae", "FrozenLake-v1", f"{LAKE} --entropy-coef 0.01"),

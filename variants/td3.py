@@ -18,7 +18,7 @@ Q counts for little. And it delays the actor, so that the critics settle between
 1802.09477), which builds on Silver et al. 2014 and Lillicrap et al. 2016. Departures from it:
 - Smaller networks, larger steps annealed to 0, faster targets, and an update every second step.
 - States and rewards are rescaled (part 3). There is LayerNorm, and a shorter random warm-up.
-- Targets hold three steps of real rewards, where the paper has one.
+- Targets hold three steps of real rewards, not one. The noise that explores is 0.3, not 0.1.
 """
 
 import argparse
@@ -306,7 +306,7 @@ def parse_args(argv: list[str] | None = None) -> argparse.Namespace:
     flag("--smoothing-clip", type=number(float, 0), default=0.5, help="c: the bound on that noise")
     flag("--actor-lr", type=fraction, default=2e-3, help="alpha: the actor's first step size")
     flag("--critic-lr", type=fraction, default=5e-3, help="alpha: the critic's first step size")
-    flag("--noise-std", type=number(float, 0), default=0.1, help="sigma: the size of the noise")
+    flag("--noise-std", type=number(float, 0), default=0.3, help="sigma: the size of the noise")
     flag("--noise-theta", type=fraction, default=1.0, help="theta: 1 is Gaussian, less is OU")
     flag("--epsilon", type=fraction, default=0.0, help="epsilon: the chance of a random action")
     flag("--reward-window", type=number(int, 0), default=30_000, help="steps to scale by; 0 is off")
