@@ -139,7 +139,7 @@ EXPERIMENTS = [
     Experiment("rates", [Panel("CartPole-v1", CRITIC_RATES)]),
     Experiment("workers", [Panel("CartPole-v1", WORKERS, x) for x in ("steps", "seconds")]),
     Experiment("targets", [Panel("Pendulum-v1", TARGETS, window=3)]),
-    Experiment("n-step", [Panel("Pendulum-v1", LOOKAHEADS, window=3)]),
+    Experiment("nstep", [Panel("Pendulum-v1", LOOKAHEADS, window=3)]),
     Experiment("tricks", TRICKS),
     Experiment("bugs", [Panel("Pendulum-v1", BUGS, window=32)]),
     Experiment("lag", LAGS),
