@@ -106,7 +106,6 @@ OTHERS = [
     Task("ddpg", "HalfCheetah-v5", "--total-timesteps 3e5 --num-steps 3"),
     *(Task("ppo", env, "--total-timesteps 1e6") for env in ["LunarLander-v3", *MUJOCO]),
     *(Task(script, "LunarLanderContinuous-v3", "--total-timesteps 1e5") for script in TWINS),
-    Task("td3", "LunarLanderContinuous-v3", "--total-timesteps 1e5 --tau 0.04"),
     *(Task(script, env, "--total-timesteps 3e5") for script in TWINS for env in MUJOCO),
     Task("impala", "Acrobot-v1"),
     Task("impala", "Pendulum-v1", MANY),
