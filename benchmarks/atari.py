@@ -1,4 +1,4 @@
-"""Measure ppo_atari.py: Pong against the clock, its peer, other games, and two comparisons.
+"""Measure ppo_atari.py: Pong against the clock, its peer, other games, and three comparisons.
 
 python benchmarks/atari.py              # everything; several hours
 python benchmarks/atari.py Breakout     # only the commands that contain this word
@@ -53,6 +53,7 @@ def random_play(command: str, folder: Path) -> Result:
 
 
 BOTH, ONE = (f"variants/ppo_atari.py --num-threads {count}" for count in (2, 1))
+FIRM = """'{"repeat_action_probability": 0}'"""
 PONG = Row(game, BOTH, 3, timed=True)
 PEER = Row(game, "benchmarks/sb3_atari.py zoo 4200", 1, timed=True)
 SAME_WORK = Row(game, "benchmarks/sb3_atari.py work 40", 1, timed=True)
@@ -61,6 +62,7 @@ COMPARED = {
     "PPO, shared backbone": PONG,
     "PPO, separate backbones": Row(game, f"{ONE} --separate-backbones", 1),
     "A2C": Row(game, f"{ONE} --epochs 1 --minibatches 1", 1),
+    "PPO, no sticky actions": Row(game, f"{ONE} --total-timesteps 1e6 --env-kwargs {FIRM}", 1),
 }
 GAMES = {
     name: (Row(game, command, 1), Row(random_play, f"benchmarks/random_play.py {command}", 1))
@@ -112,7 +114,7 @@ def draw(path: Path, rows: dict[str, Row], results: list[Result], by_clock: bool
             style: dict[str, Any] = {"color": f"C{colour}", "label": None if i else label}
             axes.plot(seconds / 60 if by_clock else steps / 1e6, means, **style)
     axes.set(xlabel="minutes from launch" if by_clock else "millions of steps", ylim=(-22, 22))
-    axes.set(ylabel="mean of the last 20 games", title="Pong, with sticky actions", xlim=(0, None))
+    axes.set(ylabel="mean of the last 20 games", title="Pong", xlim=(0, None))
     axes.grid(alpha=0.3)
     figure.legend(loc="outside lower center", ncols=3, fontsize="small")
     path.parent.mkdir(parents=True, exist_ok=True)
