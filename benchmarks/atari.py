@@ -55,7 +55,7 @@ def random_play(command: str, folder: Path) -> Result:
 BOTH, ONE = (f"variants/ppo_atari.py --num-threads {count}" for count in (2, 1))
 FIRM = """'{"repeat_action_probability": 0}'"""
 PONG = Row(game, BOTH, 3, timed=True)
-PEER = Row(game, "benchmarks/sb3_atari.py zoo 4200", 1, timed=True)
+PEER = Row(game, "benchmarks/sb3_atari.py zoo 9400", 1, timed=True)
 SAME_WORK = Row(game, "benchmarks/sb3_atari.py work 40", 1, timed=True)
 EMULATOR = Row(random_play, f"benchmarks/random_play.py {BOTH}", 1, timed=True)
 COMPARED = {

@@ -230,7 +230,8 @@ def seeds_of(runs: list[Result]) -> str:
 
 def spread(values: list[float], digits: int) -> str:
     median, low, high = (f"{f(values):,.{digits}f}" for f in (statistics.median, min, max))
-    return f"{median} ({low} to {high})".replace("-inf", "diverged").replace("inf", "never")
+    text = f"{median} ({low} to {high})" if len(values) > 1 else median
+    return text.replace("-inf", "diverged").replace("inf", "never")
 
 
 def markdown(header: list[str], rows: list[list[Any]]) -> str:

@@ -194,7 +194,7 @@ def test_a_slow_peer_runs_on_one_seed_beside_all_of_ours(edit, measure):
     runner.run_all([race.rows()], runner.parse_args("", ["--results", "r.jsonl"]))
     assert [call.split()[-1] for call in measure.calls] == ["201", "201", "202", "203"]
     results = stored(ours, [{"rate": rate} for rate in (10, 40, 60)]) + stored(peer, [{"rate": 8}])
-    assert "| 40 (10 to 60) | 8 (8 to 8) | **5.00** |" in speed.tables([race], results)["rate"]
+    assert "| 40 (10 to 60) | 8 | **5.00** |" in speed.tables([race], results)["rate"]
 
 
 @pytest.mark.parametrize(
