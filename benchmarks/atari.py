@@ -84,7 +84,7 @@ def tables(results: list[Result]) -> dict[str, str]:
             steps, seconds = run["solved"] or (0, math.nan)
             when = f"{steps:,} steps" + f", {seconds / 60:.1f} minutes" * row.timed
             cells = [when if steps else "never", f"{run['curve'][-1][0]:,}", *scores(run)]
-            pong.append([label, *cells, run["megabytes"], seeds_of([run])])
+            pong.append([label, *cells, run["megabytes"] or "", seeds_of([run])])
     speeds = {"`ppo_atari.py`": PONG, "SB3 on identical work": SAME_WORK}
     speeds |= {"SB3 at the Zoo's settings": PEER, "The emulator alone": EMULATOR}
     rates = [
