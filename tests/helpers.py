@@ -153,3 +153,18 @@ def wait_for_rows(process, path, count=1):
     while not (Path(path).exists() and len(table(path)) >= count):
         assert process.poll() is None, process.stderr.read()
         time.sleep(0.05)
+
+
+def assert_stops_cleanly(process, family, victim, complaint):
+    """Kill a worker or the parent, or interrupt the group. A lost worker draws the complaint."""
+    if victim == "worker":
+        max(family, key=lambda child: child.pid).kill()
+        assert complaint in finish(process, 1)[1]
+    elif victim == "parent":
+        process.kill()
+        finish(process, -9)
+    else:
+        assert victim == "group"
+        os.killpg(process.pid, signal.SIGINT)
+        assert "Traceback" not in finish(process, 130)[1]
+    assert_all_end(family)

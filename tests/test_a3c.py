@@ -4,7 +4,6 @@ import json
 import multiprocessing
 import os
 import random
-import signal
 from pathlib import Path
 
 import gymnasium as gym
@@ -16,7 +15,7 @@ import a3c
 import tiny_envs
 from helpers import (
     ROOT,
-    assert_all_end,
+    assert_stops_cleanly,
     brief,
     finish,
     forked,
@@ -139,13 +138,4 @@ def test_nothing_outlives_a_stopped_run(method, victim):
     process = start(method, total_timesteps=1e9, log_every=500)
     wait_for_rows(process, "run/progress.csv")
     family = psutil.Process(process.pid).children(recursive=True)
-    if victim == "worker":
-        max(family, key=lambda child: child.pid).kill()
-        assert "terminated with signal SIGKILL" in finish(process, 1)[1]
-    elif victim == "parent":
-        process.kill()
-        finish(process, -9)
-    else:
-        os.killpg(process.pid, signal.SIGINT)
-        assert "Traceback" not in finish(process, 130)[1]
-    assert_all_end(family)
+    assert_stops_cleanly(process, family, victim, "terminated with signal SIGKILL")

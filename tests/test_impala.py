@@ -17,6 +17,7 @@ import impala
 from helpers import (
     ROOT,
     assert_all_end,
+    assert_stops_cleanly,
     brief,
     finish,
     forked,
@@ -108,7 +109,7 @@ def test_an_actor_that_fails_or_quits_fails_the_run(fault, cause):
 
 @pytest.mark.slow
 @posix_only
-@pytest.mark.parametrize("victim", ["actor", thorough("learner"), thorough("group")])
+@pytest.mark.parametrize("victim", ["worker", thorough("parent"), thorough("group")])
 def test_a_run_listens_on_loopback_meets_no_other_and_leaves_no_process(victim, capsys):
     psutil = pytest.importorskip("psutil")
     process = launch(impala.__file__, *brief(impala, **ENDLESS, run_dir="run"))
@@ -122,16 +123,7 @@ def test_a_run_listens_on_loopback_meets_no_other_and_leaves_no_process(victim, 
     except BaseException:
         process.kill()
         raise
-    if victim == "actor":
-        max(family, key=lambda child: child.pid).kill()
-        assert "error: actor 2 has died" in finish(process, 1)[1]
-    elif victim == "learner":
-        process.kill()
-        finish(process, -9)
-    else:
-        os.killpg(process.pid, signal.SIGINT)
-        assert "Traceback" not in finish(process, 130)[1]
-    assert_all_end(family)
+    assert_stops_cleanly(process, family, victim, "error: actor 2 has died")
     assert Path("run/model.pt").exists()
 
 
